@@ -69,8 +69,9 @@ func (c *counters) counter(entity string) []byte { return c.peek(c.main, bytesOf
 
 func (c *counters) want(t *tally) {
 	for i := range t.rows {
-		c.pageOf(c.main, bytesOf(t.rows[i].entity))
+		c.ask(c.main, bytesOf(t.rows[i].entity))
 	}
+	c.getAsked()
 }
 
 // fold adds a tally, whose pages are held, and empties it.

@@ -2,32 +2,49 @@ package engine
 
 import "slices"
 
-// want asks for the pages that deciding an entry needs. A large set's page is
+// want asks for the pages that deciding the entries needs. A large set's page is
 // known only once its entity's is held, so call it until nothing more is wanted.
-func (m *members) want(en *Entry) {
+func (m *members) want(entries []Entry) {
+	for i := range entries {
+		m.askForOwnPages(&entries[i])
+	}
+	m.getAsked()
+	for i := range entries {
+		m.askForSetPages(&entries[i])
+	}
+	m.getAsked()
+}
+
+// askForOwnPages asks for the pages that follow from the entry alone.
+func (m *members) askForOwnPages(en *Entry) {
 	if en.events() == 0 {
 		return
 	}
-	m.pageOf(m.seen, bytesOf(en.Identity))
+	m.ask(m.seen, bytesOf(en.Identity))
 	for i := range en.Commands {
 		c := &en.Commands[i]
 		if c.ID != "" {
-			m.pageOf(m.seen, bytesOf(c.ID))
+			m.ask(m.seen, bytesOf(c.ID))
 		}
 		switch c.Op {
 		case OpNone, OpAdd:
-		case OpOn, OpOff, OpImport:
-			if set := m.set(c.Entity, c.Metric); !set.isInline() {
-				m.pageOf(set.table, memberOf(m.buffers.user[:], c.User).key)
-			}
-			if c.Op != OpOn {
-				m.pageOf(m.seen, m.unlikeDigest(c))
-			}
+			continue
+		case OpOff, OpImport:
+			m.ask(m.seen, m.unlikeDigest(c))
 		case OpOnce:
-			m.pageOf(m.seen, bytesOf(c.User))
-			fallthrough
+			m.ask(m.seen, bytesOf(c.User))
 		default:
-			m.entityCell(c.Entity, aspectLife, 0)
+		}
+		m.ask(m.main, appendAspect(m.buffers.key[:], c.Entity, aspectLife, 0))
+	}
+}
+
+func (m *members) askForSetPages(en *Entry) {
+	for i := range en.events() {
+		if c := &en.Commands[i]; c.Op.HasUser() {
+			if set := m.set(c.Entity, c.Metric); !set.isInline() {
+				m.ask(set.table, memberOf(m.buffers.user[:], c.User).key)
+			}
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"encoding/binary"
 	"iter"
 	"slices"
@@ -62,9 +61,6 @@ type slot struct {
 
 // findItem takes a key that is not empty.
 func findItem(data, key []byte) slot {
-	if !bytes.Contains(data, key) { // faster than the walk, and most users are in no given set
-		return slot{start: len(data), end: len(data)}
-	}
 	last := key[len(key)-1]
 	for at := 0; at < len(data); {
 		k, v := int(data[at]), int(data[at+1])

@@ -6,8 +6,11 @@ import (
 	"slices"
 )
 
-// pageOverhead is about what a held page costs in memory beside its data.
-const pageOverhead = 120
+const (
+	// pageOverhead is about what a held page costs in memory beside its data.
+	pageOverhead = 120
+	cacheLine    = 64
+)
 
 type page struct {
 	data    []byte
@@ -23,13 +26,15 @@ type page struct {
 // pages holds some or all of a shard's pages, and does no I/O. Asking for a
 // page that is not held puts it on the wanted list, for the caller to load.
 type pages struct {
-	seed   uint64 // of the hash that spreads keys over pages
-	held   map[Field]*page
-	wanted []Field
-	dirty  []*page
-	spare  []page
-	sealed []byte // the pages of the latest change
-	round  uint64
+	seed    uint64 // of the hash that spreads keys over pages
+	held    map[Field]*page
+	asked   []Field
+	wanted  []Field
+	dirty   []*page
+	spare   []page
+	sealed  []byte // the pages of the latest change
+	round   uint64
+	touched byte // keeps the compiler from dropping the reads of getAsked
 	// A page is also wanted if it is not of its half's edition. Only a view sets these.
 	editions [2]uint64
 }
@@ -76,9 +81,32 @@ func (p *pages) slotFor(f Field) *page {
 }
 
 // get returns nil for a page that is not held.
-func (p *pages) get(f Field) *page {
-	pg := p.slotFor(f)
-	if (pg.missing || pg.edition != p.editionOf(f)) && pg.round != p.round {
+func (p *pages) get(f Field) *page { return p.use(p.slotFor(f)) }
+
+// getAsked gets the pages that were asked for, and brings them into the
+// processor's cache. Each short loop has many misses in flight at once, where
+// a get for each page would wait for them one by one.
+func (p *pages) getAsked() {
+	var slots [64]*page
+	for fields := range slices.Chunk(p.asked, len(slots)) {
+		for i, f := range fields {
+			slots[i] = p.slotFor(f)
+		}
+		for _, pg := range slots[:len(fields)] {
+			p.use(pg)
+		}
+		for _, pg := range slots[:len(fields)] {
+			for at := 0; at < len(pg.data); at += cacheLine {
+				p.touched += pg.data[at]
+			}
+		}
+	}
+	p.asked = p.asked[:0]
+}
+
+// use puts a page on the wanted list if need be, and returns nil if it is not held.
+func (p *pages) use(pg *page) *page {
+	if f := pg.field; (pg.missing || pg.edition != p.editionOf(f)) && pg.round != p.round {
 		pg.round, p.wanted = p.round, append(p.wanted, f)
 	}
 	if pg.missing {

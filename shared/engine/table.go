@@ -64,11 +64,16 @@ func (p *pages) hash(t table, key []byte) uint64 {
 	return xxh3.HashSeed(key, p.seed)
 }
 
-// pageOf returns the key's page, or nil if it is not held.
-func (p *pages) pageOf(t table, key []byte) *page {
+func (p *pages) fieldOf(t table, key []byte) Field {
 	index, _ := t.locate(p.hash(t, key))
-	return p.get(t.field(index))
+	return t.field(index)
 }
+
+// pageOf returns the key's page, or nil if it is not held.
+func (p *pages) pageOf(t table, key []byte) *page { return p.get(p.fieldOf(t, key)) }
+
+// ask leaves the key's page to getAsked.
+func (p *pages) ask(t table, key []byte) { p.asked = append(p.asked, p.fieldOf(t, key)) }
 
 // A cell is the place of a key in a table. It lasts until the table changes.
 type cell struct {
@@ -76,18 +81,27 @@ type cell struct {
 	slot
 }
 
+// search spares the walk over the items where a key is usually absent: most
+// ids are new, and most users are in no given set.
+func (t table) search(data, key []byte) slot {
+	if t.id >= seenTable && !bytes.Contains(data, key) {
+		return slot{start: len(data), end: len(data)}
+	}
+	return findItem(data, key)
+}
+
 func (p *pages) find(t table, key []byte) cell {
 	pg := p.pageOf(t, key)
 	if pg == nil {
 		return cell{}
 	}
-	return cell{pg, findItem(pg.data, key)}
+	return cell{pg, t.search(pg.data, key)}
 }
 
 // peek returns a key's value. It spares the search of a page that is wanted, and returns nil.
 func (p *pages) peek(t table, key []byte) []byte {
 	if pg := p.pageOf(t, key); pg != nil && pg.round != p.round {
-		return findItem(pg.data, key).value
+		return t.search(pg.data, key).value
 	}
 	return nil
 }

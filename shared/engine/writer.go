@@ -132,11 +132,7 @@ func (w *writer) process(ctx context.Context, b batch) error {
 }
 
 func (w *writer) loadFor(ctx context.Context, entries []Entry) error {
-	return w.e.load(ctx, w.shard, &w.members.half, func() {
-		for i := range entries {
-			w.members.want(&entries[i])
-		}
-	})
+	return w.e.load(ctx, w.shard, &w.members.half, func() { w.members.want(entries) })
 }
 
 // apply writes the members, as a record that counts has left them, to Redis,
