@@ -28,13 +28,22 @@ func (n *namer) name(f engine.Field) *string {
 
 // appendChange appends what apply_change in scripts/common.lua reads.
 func appendChange(args []any, c engine.Change) []any {
+	return appendFields(appendPages(append(args, 2*len(c.Put), len(c.Drop)), c.Put), c.Drop)
+}
+
+func appendPages(args []any, pages []engine.Page) []any {
 	var n namer
-	n.grow(len(c.Put) + len(c.Drop))
-	args = append(args, 2*len(c.Put), len(c.Drop))
-	for _, p := range c.Put {
+	n.grow(len(pages))
+	for _, p := range pages {
 		args = append(args, n.name(p.Field), p.Data)
 	}
-	for _, f := range c.Drop {
+	return args
+}
+
+func appendFields(args []any, fields []engine.Field) []any {
+	var n namer
+	n.grow(len(fields))
+	for _, f := range fields {
 		args = append(args, n.name(f))
 	}
 	return args

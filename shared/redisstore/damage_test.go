@@ -36,6 +36,14 @@ var damageCases = map[string]func(fixture){
 		f.Commit(stale) // now it is, under another ticket
 		assert.Equal(f, []string{"new"}, f.Take("t").Entries)
 	},
+	"EntriesStayUnlessAllArePending": func(f fixture) {
+		f.Create()
+		f.Add("a", "b")
+		ids := f.Take("t").IDs
+		f.do("xack", f.keys.inbox, "toggle", ids[1])
+		f.Commit(engine.Commit{Ticket: "t", Done: ids})
+		assert.Equal(f, []string{"a", "b"}, f.Take("t").Entries)
+	},
 	"ForeignEntriesAreJoined": func(f fixture) {
 		f.do("xadd", f.keys.inbox, "*", "k", "v")
 		f.do("xadd", f.keys.inbox, "*", entryField, "1", "k", "2")

@@ -15,6 +15,7 @@ type shardKeys struct {
 	inbox  string // stream of entries
 	meta   string // hash: the inbox's bytes and the latest ticket
 	state  string // hash of the live heads and pages
+	aside  string // the state, within a commit's transaction
 	hurry  string // list whose element wakes the writer
 	nudge  string // the same for the fold
 	notes  string // hash of figures
@@ -29,7 +30,7 @@ const (
 
 func newShardKeys(namespace string, shard int) shardKeys {
 	p := namespace + ":{" + hashTag(namespace, shard) + "}:"
-	return shardKeys{p, p + "inbox", p + "meta", p + "state", p + "hurry", p + "nudge", p + "notes", p + "none"}
+	return shardKeys{p, p + "inbox", p + "meta", p + "state", p + "aside", p + "hurry", p + "nudge", p + "notes", p + "none"}
 }
 
 func (k *shardKeys) build(id string) string   { return k.prefix + "build:" + id }

@@ -19,6 +19,7 @@ var (
 	takeScript    = loadScript("take")
 	backlogScript = loadScript("backlog")
 	commitScript  = loadScript("commit")
+	returnScript  = loadScript("return")
 	stageScript   = loadScript("stage")
 	switchScript  = loadScript("switch")
 	markScript    = loadScript("mark")
@@ -70,17 +71,24 @@ func (s *Store) run(ctx context.Context, sc script, shard int, keys []string, ar
 		}
 		return err
 	})
-	if err != nil {
-		return nil, fmt.Errorf("shard %d: %w", shard, err)
+	return cmd.Val(), onShard(shard, err)
+}
+
+func onShard(shard int, err error) error {
+	if err == nil {
+		return nil
 	}
-	return cmd.Val(), nil
+	return fmt.Errorf("shard %d: %w", shard, err)
 }
 
 // write runs a script that returns nothing, or why it changed nothing.
 func (s *Store) write(ctx context.Context, sc script, shard int, keys []string, args ...any) error {
-	reply, err := s.run(ctx, sc, shard, keys, args...)
+	return outcome(s.run(ctx, sc, shard, keys, args...))
+}
+
+func outcome(reply []string, err error) error {
 	switch {
-	case len(reply) == 0:
+	case err != nil || len(reply) == 0:
 		return err
 	case reply[0] == "incomplete":
 		return engine.ErrNotFound

@@ -66,6 +66,39 @@ func TestFullRedisRefusesEntriesButDoesAllElse(t *testing.T) {
 	assert.NoError(t, f.store.Release(t.Context(), porttest.Claim("a")))
 }
 
+func TestLargeCommitPassesWhereItsTransactionIsRefused(t *testing.T) {
+	for name, cause := range map[string][]any{"full": {"config", "set", "maxmemory", "1"}, "unknown script": {"script", "flush"}} {
+		t.Run(name, func(t *testing.T) {
+			f := setup(t, startRedis(t).URL)
+			f.loadCommitScript()
+			f.Create()
+			f.Add("a")
+			f.do(cause...)
+			f.Redis = padded{f.store}
+			f.Commit(engine.Commit{Ticket: "t", Done: f.Take("t").IDs})
+			assert.Zero(t, f.Backlog())
+			assert.Equal(t, []string{"h", "padding"}, f.Read(porttest.Head, paddingTable))
+		})
+	}
+}
+
+func TestReplicaFollowsLargeCommits(t *testing.T) {
+	primary := startRedis(t, "--repl-diskless-sync-delay", "0")
+	host, port, _ := net.SplitHostPort(primary.Addr)
+	replica := startRedis(t, "--replicaof", host, port)
+	eventually(t, func() bool { return strings.Contains(info(t, primary), "state=online") })
+	f := setup(t, primary.URL)
+	f.loadCommitScript()
+	f.Create()
+	f.Redis = inTransactions{f.store}
+	f.Commit(engine.Commit{})
+	late := engine.Commit{Head: porttest.Head, Old: "earlier", Change: engine.Change{Put: []engine.Page{porttest.Page(7, "late")}}}
+	require.ErrorIs(t, f.Redis.Commit(t.Context(), late), engine.ErrConflict)
+	eventually(t, func() bool { return f.store.Add(t.Context(), []engine.Parcel{{}}) == nil }) // waits for the replica
+	assert.ElementsMatch(t, []any{"h", "h", "padding"}, replica.Do(t.Context(), "hvals", f.keys.state).Val())
+	assert.Equal(t, int64(0), replica.Do(t.Context(), "exists", f.keys.aside).Val())
+}
+
 func TestCheckRefusesARedisThatMayEvict(t *testing.T) {
 	f := setup(t, startRedis(t).URL)
 	require.NoError(t, f.store.Check(t.Context()))

@@ -47,19 +47,6 @@ func (s *Store) Read(ctx context.Context, lookups []engine.Lookup) error {
 	return nil
 }
 
-// Commit implements engine.Store.
-func (s *Store) Commit(ctx context.Context, c engine.Commit) error {
-	k := &s.keys[c.Shard]
-	args := make([]any, 0, 7+len(c.Done)+changeArgs(c.Change)+len(c.Replies))
-	args = append(args, fieldName(c.Head), c.Old, c.Nudge, c.Ticket, c.DoneBytes, len(c.Done))
-	for i := range c.Done {
-		args = append(args, &c.Done[i])
-	}
-	args = appendChange(args, c.Change)
-	keys, args := appendReplies([]string{k.none, k.state, k.inbox, k.meta, k.nudge}, args, k, c.Replies)
-	return s.write(ctx, commitScript, c.Shard, keys, args...)
-}
-
 // Stage implements engine.Store.
 func (s *Store) Stage(ctx context.Context, shard int, build string, n int, c engine.Change) error {
 	k := &s.keys[shard]

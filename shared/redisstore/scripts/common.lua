@@ -4,6 +4,7 @@
 local GROUP = 'toggle'
 local RANK_DIGITS = 20
 local CHUNKS = 'chunks' -- a build's field; the name of a page always has a colon
+local IS_STATE = 'state' -- a field of the state while it is set aside
 
 --- A full Redis refuses a script's first write unless it frees memory, and lets
 --- all later ones pass. KEYS[1] never exists. The allow-oom flag would do the
