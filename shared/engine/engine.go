@@ -33,6 +33,7 @@ type Engine struct {
 	checking gate
 	healing  gate
 	intake   intake
+	convoy   convoy
 	views    []*view // by shard
 }
 

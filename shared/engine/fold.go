@@ -44,7 +44,7 @@ func (f *folder) step(ctx context.Context) (more bool, err error) {
 
 // wait gives each shard its own moment in the period. All at once, their folds
 // would hold up the requests that wait for Redis.
-func (f *folder) wait(ctx context.Context) error {
+func (f *folder) wait(ctx context.Context, _ bool) error {
 	offset := foldPeriod * time.Duration(f.shard) / time.Duration(f.e.cfg.Shards)
 	due := f.startedAt.Add(-offset).Truncate(foldPeriod).Add(offset + foldPeriod)
 	if left := time.Until(due); left > 0 {

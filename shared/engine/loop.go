@@ -30,8 +30,8 @@ const (
 type worker interface {
 	// step does a bounded piece of it, and reports whether more is waiting.
 	step(ctx context.Context) (more bool, err error)
-	// wait returns when the next step is due.
-	wait(ctx context.Context) error
+	// wait returns when the next step is due, after one that reported more or not.
+	wait(ctx context.Context, more bool) error
 }
 
 type role struct {
@@ -146,8 +146,8 @@ func (l *loop) drive(ctx context.Context, shard int) {
 	var warnedAt time.Time
 	for backoff := minBackoff; ctx.Err() == nil; {
 		more, err := w.step(l.work)
-		if err == nil && !more {
-			err = w.wait(ctx)
+		if err == nil {
+			err = w.wait(ctx, more)
 		}
 		switch {
 		case err == nil || ctx.Err() != nil:

@@ -37,6 +37,7 @@ type writer struct {
 	batchBytes int
 	room       arena
 
+	lastStride  stride
 	lastEntries int  // in the last batch
 	lastPages   int  // in the last commit
 	seenEmpty   bool // the inbox, by the wait since the last step
@@ -67,12 +68,14 @@ func (w *writer) work(ctx context.Context) (more bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	began := time.Now()
 	b, err := w.nextBatch(ctx)
 	if err != nil {
 		return false, err
 	}
 	if w.lastEntries = len(b.entries); w.lastEntries > 0 {
 		err = w.process(ctx, b)
+		w.lastStride = stride{w.shard, b.entries[0].acceptedAt(), b.entries[w.lastEntries-1].acceptedAt(), began, time.Now()}
 	} else if w.hasChores() {
 		err = w.apply(ctx, &record{end: w.members.position, spill: unknownSpill}, Commit{})
 	}
@@ -81,7 +84,12 @@ func (w *writer) work(ctx context.Context) (more bool, err error) {
 
 func (w *writer) hasChores() bool { return len(w.members.trash) > 0 || w.members.purging > 0 }
 
-func (w *writer) wait(ctx context.Context) error {
+func (w *writer) wait(ctx context.Context, more bool) error {
+	if more && w.lastEntries == 0 { // chores
+		return nil
+	} else if more {
+		return sleep(ctx, w.e.convoy.pause(w.lastStride))
+	}
 	if w.lastEntries > 0 {
 		err := w.e.Inbox.Linger(ctx, w.shard, min(time.Duration(w.lastEntries)*lingerPerEntry, maxLinger))
 		if err != nil || w.lastEntries > 1 { // after several, another is likely to be there
