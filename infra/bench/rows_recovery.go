@@ -84,12 +84,14 @@ func (s *system) healOnce(w *workload.Workload, into costs) error {
 
 // outage kills the broker under a steady load, which goes on while the backlog drains.
 func (b *bench) outage() error {
-	normal, down, after := b.duration(10*time.Second), b.duration(time.Minute), b.duration(time.Minute)
+	// After the outage, the broker's start comes before the minute that the drain may take.
+	normal, down, after := b.duration(10*time.Second), b.duration(time.Minute), b.duration(70*time.Second)
 	duration := normal + down + after
 	spec, err := b.pacedSpec(0.25, duration)
 	if err != nil {
 		return err
 	}
+	spec.Conns = 64 // with a few, slow answers would hold the load back
 	w := workload.Generate(spec)
 	return b.withKafka(func(how setup) error {
 		how.quiet = true
@@ -102,7 +104,7 @@ func (b *bench) outage() error {
 				return err
 			})
 			drain, err := s.loseKafka(w, normal, down)
-			outlasted := time.Since(start) > duration
+			drainedAt := time.Since(start)
 			if err := errors.Join(err, load.Wait()); err != nil {
 				return err
 			}
@@ -111,15 +113,17 @@ func (b *bench) outage() error {
 			}
 			// The first part of the normal time warms the broker up.
 			before, during := between(timings, normal/3, normal), between(timings, normal, normal+down)
-			if len(before) == 0 || len(during) == 0 {
+			draining := between(timings, normal+down, drainedAt)
+			if len(before) == 0 || len(during) == 0 || len(draining) == 0 {
 				return errors.New("too few requests for a percentile: raise --scale")
 			}
 			work := fmt.Sprintf("Kafka down for %s s at %s events/s: ", figure(down.Seconds()), figure(float64(w.Events)/duration.Seconds()))
 			drained := "time to drain, s"
-			if outlasted {
+			if drainedAt > duration {
 				drained = "time to drain, the last of it without load, s"
 			}
 			b.add(line{work + "ingest's p99, ms", sample{percentileMs(during, 99)}, "before", sample{percentileMs(before, 99)}, atMostTimes(2), ""},
+				line{work + "ingest's p99 from then until drained, ms", sample{percentileMs(draining, 99)}, "before", sample{percentileMs(before, 99)}, target{}, ""},
 				line{work: work + drained, figure: sample{drain.Seconds()}, target: atMost(60)})
 			return nil
 		})
