@@ -8,9 +8,9 @@ import (
 const (
 	// convoySlack is how far a writer may be ahead of the rear before it gives way.
 	convoySlack = time.Second
-	// rearLifetime is how long the rear counts after a step, so that nobody
-	// waits for a shard that is stuck.
-	rearLifetime = time.Second
+	// convoyPatience bounds a pause, and the time for which the rear counts after
+	// a step. One that is slower waits for a server, and no pause would help it.
+	convoyPatience = 200 * time.Millisecond
 )
 
 // A convoy keeps the writers of a process together while they work off a
@@ -33,12 +33,12 @@ type stride struct {
 func (c *convoy) pause(s stride) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s.shard == c.rear.shard || s.to.Before(c.rear.to) || s.ended.Sub(c.rear.ended) > rearLifetime {
+	if s.shard == c.rear.shard || s.to.Before(c.rear.to) || s.ended.Sub(c.rear.ended) > convoyPatience {
 		c.rear = s
 	}
 	if s.to.Sub(c.rear.to) <= convoySlack {
 		return 0
 	}
 	took := s.ended.Sub(s.began)
-	return max(0, min(3*took, s.to.Sub(s.from)/2-took))
+	return max(0, min(3*took, s.to.Sub(s.from)/2-took, convoyPatience))
 }

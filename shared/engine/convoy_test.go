@@ -16,6 +16,8 @@ func TestWriterGivesWayOnlyToOneThatIsBehindAndMoving(t *testing.T) {
 		return stride{shard, end.Add(-age - span), end.Add(-age), end.Add(-took), end}
 	}
 	rear := step(1, 0, 100*ms, time.Minute)
+	slow := step(2, ms, 30*time.Second, time.Second)
+	slow.began = slow.ended.Add(-4 * time.Second)
 	for name, c := range map[string]struct {
 		steps []stride
 		pause time.Duration
@@ -27,7 +29,8 @@ func TestWriterGivesWayOnlyToOneThatIsBehindAndMoving(t *testing.T) {
 		"ahead, keeps a quarter":       {[]stride{rear, step(2, ms, time.Second, time.Second)}, 3 * took},
 		"ahead, keeps gaining":         {[]stride{rear, step(2, ms, 30*ms, time.Second)}, 5 * ms},
 		"ahead, but barely keeping up": {[]stride{rear, step(2, ms, took, time.Second)}, 0},
-		"ahead of one that is stuck":   {[]stride{rear, step(2, rearLifetime+ms, time.Second, time.Second)}, 0},
+		"ahead of one that is stuck":   {[]stride{rear, step(2, convoyPatience+ms, time.Second, time.Second)}, 0},
+		"ahead, after a long step":     {[]stride{rear, slow}, convoyPatience},
 		"overtaken":                    {[]stride{rear, step(2, ms, ms, time.Hour), step(1, 2*ms, time.Second, time.Minute)}, 3 * took},
 	} {
 		var writers convoy
