@@ -114,7 +114,7 @@ func (r *redisServers) footprint() (footprint, error) {
 		// The log, newest first, has a transaction only in parts: a large commit's script, then its HSET.
 		for i := 1; i < len(slow); i++ {
 			if put := &slow[i-1]; put.Args[0] == "hset" && slow[i].Args[0] == "evalsha" && slices.Contains(slow[i].Args, put.Args[1]) {
-				put.Duration += slow[i].Duration
+				put.Duration, put.Args[0] = put.Duration+slow[i].Duration, "evalsha + hset"
 			}
 		}
 		f.slowest = slices.MaxFunc(append(slow, f.slowest), func(a, b redis.SlowLog) int { return cmp.Compare(a.Duration, b.Duration) })

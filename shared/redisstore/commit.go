@@ -2,9 +2,6 @@ package redisstore
 
 import (
 	"context"
-	"errors"
-
-	"github.com/redis/go-redis/v9"
 
 	"recount/shared/engine"
 )
@@ -14,11 +11,13 @@ const manyPages = 64
 
 // Commit implements engine.Store.
 func (s *Store) Commit(ctx context.Context, c engine.Commit) error {
-	if len(c.Put) >= manyPages {
-		// A full Redis refuses every transaction, but not the script. A commit
-		// that is sent twice changes nothing the second time.
-		err := s.commitAroundLua(ctx, c)
-		if _, refused := errors.AsType[redis.Error](err); !refused {
+	if _, err := s.connect(ctx); err != nil {
+		return onShard(c.Shard, wrap(commitScript.name, err))
+	}
+	if len(c.Put) >= manyPages && s.transactions.usable() {
+		// A full Redis refuses the transaction, but not the script. A commit that
+		// is sent twice changes nothing the second time.
+		if err := s.commitAroundLua(ctx, c); !s.transactions.refused(err) {
 			return err
 		}
 	}

@@ -42,14 +42,18 @@ func (s *Store) connect(ctx context.Context) (*pools, error) {
 	return s.detect.Do(ctx, struct{}{})
 }
 
-// openPools asks the node at the URL whether it is part of a cluster.
+// openPools asks the node at the URL whether it is part of a cluster, and takes transactions.
 func (s *Store) openPools(ctx context.Context, _ []struct{}) (*pools, error) {
 	if p := s.pools.Load(); p != nil {
 		return p, nil
 	}
 	probe := s.newPool(false, 1, quickTimeout)
 	info := redis.NewInfoCmd(ctx, "info")
-	if err := errors.Join(probe.Process(ctx, info), probe.Close()); err != nil {
+	err := probe.Process(ctx, info)
+	if err == nil {
+		err = s.transactions.try(ctx, probe)
+	}
+	if err := errors.Join(err, probe.Close()); err != nil {
 		return nil, err
 	}
 	cluster := info.Item("Cluster", "cluster_enabled") == "1"

@@ -39,6 +39,8 @@ type Store struct {
 	replicas *replicaCounts
 	adds     *coalesce.Group[[]engine.Parcel, []error]
 
+	transactions transactions
+
 	detect  *coalesce.Group[struct{}, *pools]
 	pools   atomic.Pointer[pools]
 	closing sync.Mutex

@@ -82,6 +82,33 @@ func TestLargeCommitPassesWhereItsTransactionIsRefused(t *testing.T) {
 	}
 }
 
+func TestRedisThatWasFullAtTheStartGetsTransactionsLater(t *testing.T) {
+	f := setup(t, startRedis(t, "--maxmemory", "1").URL)
+	f.Create()
+	f.Redis = padded{f.store}
+	f.Commit(engine.Commit{})
+	f.do("config", "set", "maxmemory", "0")
+	eventually(t, func() bool {
+		f.Commit(engine.Commit{})
+		return strings.Contains(f.do("info", "commandstats").(string), "cmdstat_rename:calls=3") // one is Create's
+	})
+}
+
+func TestUserWhoMayNotSendTransactionsGetsTheScript(t *testing.T) {
+	for _, rule := range []string{"-@transaction", "-multi", "-exec"} {
+		server := startRedis(t)
+		require.NoError(t, server.Do(t.Context(), "acl", "setuser", "default", rule).Err())
+		f := setup(t, server.URL)
+		f.loadCommitScript()
+		f.Create()
+		f.do("config", "resetstat")
+		f.Redis = padded{f.store}
+		f.Commit(engine.Commit{})
+		assert.Equal(t, []string{"padding"}, f.Read(paddingTable), rule)
+		assert.NotRegexp(t, "cmdstat_(multi|rename)", f.do("info", "commandstats"), rule)
+	}
+}
+
 func TestReplicaFollowsLargeCommits(t *testing.T) {
 	primary := startRedis(t, "--repl-diskless-sync-delay", "0")
 	host, port, _ := net.SplitHostPort(primary.Addr)
