@@ -12,9 +12,9 @@ const foldPeriod = 900 * time.Millisecond
 
 // A folder is fold on one shard: it sums the log's outcomes into the counters.
 type folder struct {
-	e          *Engine
-	shard      int
-	cacheBytes int
+	e     *Engine
+	shard int
+	cache *cache
 
 	manifest *manifest
 	counters *counters // nil while in doubt
@@ -26,8 +26,8 @@ type folder struct {
 	mirroredAt time.Time
 }
 
-func (e *Engine) newFolder(shard, cacheBytes int) worker {
-	return &folder{e: e, shard: shard, cacheBytes: cacheBytes}
+func (e *Engine) newFolder(shard int, c *cache) worker {
+	return &folder{e: e, shard: shard, cache: c}
 }
 
 // step folds all that is logged.
@@ -71,6 +71,7 @@ func (f *folder) work(ctx context.Context) (err error) {
 	if f.reader.position > f.counters.position {
 		err = f.flush(ctx)
 	} else if f.counters.position == from {
+		f.cache.trim(f.shard, f.counters.pages)
 		err = f.e.checkHalf(ctx, f.manifest, f.shard, &f.counters.half)
 	}
 	if err == nil && f.mirrored != f.counters.position && time.Since(f.mirroredAt) >= foldPeriod {
@@ -113,5 +114,5 @@ func (f *folder) flush(ctx context.Context) error {
 		return err
 	}
 	c.position = f.reader.position
-	return f.e.commit(ctx, &c.half, f.cacheBytes, Commit{Shard: f.shard})
+	return f.e.commit(ctx, &c.half, f.cache, Commit{Shard: f.shard})
 }

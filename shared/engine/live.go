@@ -123,7 +123,7 @@ func (e *Engine) load(ctx context.Context, shard int, h *half, want func()) erro
 }
 
 // commit writes the half's head and dirty pages, with what else c holds.
-func (e *Engine) commit(ctx context.Context, h *half, cacheBytes int, c Commit) error {
+func (e *Engine) commit(ctx context.Context, h *half, room *cache, c Commit) error {
 	h.revision = e.Random()
 	stored := h.encode(h.field)
 	c.Head, c.Old, c.Change = h.field, h.stored, h.takeChange(math.MaxInt)
@@ -131,9 +131,8 @@ func (e *Engine) commit(ctx context.Context, h *half, cacheBytes int, c Commit) 
 	if err := e.Store.Commit(ctx, c); err != nil {
 		return fmt.Errorf("commit: %w", err)
 	}
-	if h.stored = string(stored); h.size() > cacheBytes {
-		h.forget()
-	}
+	h.stored = string(stored)
+	room.trim(c.Shard, h.pages)
 	return nil
 }
 

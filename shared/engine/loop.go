@@ -36,7 +36,7 @@ type worker interface {
 
 type role struct {
 	name, heartbeat string
-	newWorker       func(e *Engine, shard, cacheBytes int) worker
+	newWorker       func(e *Engine, shard int, c *cache) worker
 }
 
 var (
@@ -59,6 +59,7 @@ type loop struct {
 	claim, standby Claim
 	standingBy     bool
 	beatAt         time.Time
+	cache          *cache
 
 	work    context.Context //nolint:containedctx // outlives the invocation's, so that a batch can finish
 	stop    context.CancelCauseFunc
@@ -71,7 +72,7 @@ func (e *Engine) run(ctx context.Context, r role, g Group) error {
 	if err != nil || len(shards) == 0 {
 		return err
 	}
-	l := &loop{e: e, role: r, workers: make([]context.CancelFunc, len(shards))}
+	l := &loop{e: e, role: r, cache: e.newCache(e.cfg.CacheBytes, len(shards)), workers: make([]context.CancelFunc, len(shards))}
 	l.claim = Claim{Role: r.name, Shards: shards, Owner: e.randomName(), TTL: leaseLifetime}
 	l.standby = Claim{Role: r.name + "-standby", Shards: shards[:1], Owner: l.claim.Owner, TTL: leaseLifetime}
 
@@ -142,7 +143,7 @@ func (l *loop) assign(ctx context.Context, i int, holds bool) {
 
 // drive repeats a worker's step until ctx ends, backing off while it fails.
 func (l *loop) drive(ctx context.Context, shard int) {
-	w := l.role.newWorker(l.e, shard, l.e.cfg.CacheBytes/len(l.claim.Shards))
+	w := l.role.newWorker(l.e, shard, l.cache)
 	var warnedAt time.Time
 	for backoff := minBackoff; ctx.Err() == nil; {
 		more, err := w.step(l.work)
@@ -197,7 +198,7 @@ func (e *Engine) release(ctx context.Context, c Claim) {
 func (e *Engine) standIn(ctx context.Context, r role, shard int, until curfew) (bool, error) {
 	const tries = 4 // a step fails when it meets a rival's record or finds damage
 	claim := Claim{Role: r.name, Shards: []int{shard}, Owner: e.randomName(), TTL: leaseLifetime}
-	w, worked := r.newWorker(e, shard, e.cfg.CacheBytes/e.cfg.Parallel), false
+	w, worked := r.newWorker(e, shard, e.newCache(e.cfg.CacheBytes/e.cfg.Parallel, 1)), false
 	for more, failures := true, 0; more && !until.passed(); {
 		held, err := e.Leases.Acquire(ctx, claim)
 		if err != nil || !held[0] {

@@ -25,9 +25,9 @@ const (
 // A writer is counter-toggle on one shard: it decides, logs and applies. Two at
 // once do no harm: the log's fence and the head's comparison let one win.
 type writer struct {
-	e          *Engine
-	shard      int
-	cacheBytes int
+	e     *Engine
+	shard int
+	cache *cache
 
 	manifest  *manifest
 	members   *members // nil while in doubt
@@ -44,8 +44,8 @@ type writer struct {
 	waits       int
 }
 
-func (e *Engine) newWriter(shard, cacheBytes int) worker {
-	return &writer{e: e, shard: shard, cacheBytes: cacheBytes, batchBytes: maxBatchBytes / 8}
+func (e *Engine) newWriter(shard int, c *cache) worker {
+	return &writer{e: e, shard: shard, cache: c, batchBytes: maxBatchBytes / 8}
 }
 
 // step handles one batch. After any error the next step starts from what Redis
@@ -63,6 +63,7 @@ func (w *writer) work(ctx context.Context) (more bool, err error) {
 		err = w.recover(ctx)
 	} else if time.Since(w.checkedAt) >= idleWait {
 		w.checkedAt = time.Now()
+		w.cache.trim(w.shard, w.members.pages)
 		err = w.e.checkHalf(ctx, w.manifest, w.shard, &w.members.half)
 	}
 	if err != nil {
@@ -160,7 +161,7 @@ func (w *writer) apply(ctx context.Context, r *record, c Commit) error {
 	m.emptyTrash(commitPages)
 	c.Shard, w.lastPages = w.shard, len(m.dirty)
 	c.Replies, c.Nudge = r.replies()
-	return w.e.commit(ctx, &m.half, w.cacheBytes, c)
+	return w.e.commit(ctx, &m.half, w.cache, c)
 }
 
 // recover brings the members to the end of the log, by a rebuild if they are damaged.
