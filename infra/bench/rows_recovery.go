@@ -82,15 +82,39 @@ func (s *system) healOnce(w *workload.Workload, into costs) error {
 	return errors.Join(err, s.check(w))
 }
 
+// outageFigures holds a value for each run.
+type outageFigures struct {
+	rate, drain              sample
+	before, during, draining sample // ingest's p99
+}
+
 // outage kills the broker under a steady load, which goes on while the backlog drains.
 func (b *bench) outage() error {
-	// After the outage, the broker's start comes before the minute that the drain may take.
-	normal, down, after := b.duration(10*time.Second), b.duration(time.Minute), b.duration(70*time.Second)
-	duration := normal + down + after
-	spec, err := b.pacedSpec(0.25, duration)
-	if err != nil {
-		return err
+	var f outageFigures
+	down := b.duration(time.Minute)
+	for range b.runs {
+		// The machine's speed drifts, so each run has its own measure of the full rate.
+		full, err := b.loads("batch", b.runs, setup{}, b.standard(), recount)
+		if err == nil {
+			err = b.outageOnce(full.rates(recount).median()/4, down, &f)
+		}
+		if err != nil {
+			return err
+		}
 	}
+	work := fmt.Sprintf("Kafka down for %s s: ", figure(down.Seconds()))
+	b.add(line{work: work + "the load, events/s", figure: f.rate},
+		line{work + "ingest's p99, ms", f.during, "before", f.before, atMostTimes(2), ""},
+		line{work + "ingest's p99 from then until drained, ms", f.draining, "before", f.before, target{}, ""},
+		line{work: work + "time to drain, s", figure: f.drain, target: atMost(60)})
+	return nil
+}
+
+func (b *bench) outageOnce(rate float64, down time.Duration, f *outageFigures) error {
+	// After the outage, the broker's start comes before the minute that the drain may take.
+	normal, after := b.duration(10*time.Second), b.duration(70*time.Second)
+	duration, spec := normal+down+after, b.spec(0)
+	spec.Events = int(rate * duration.Seconds())
 	spec.Conns = 64 // with a few, slow answers would hold the load back
 	w := workload.Generate(spec)
 	return b.withKafka(func(how setup) error {
@@ -108,24 +132,16 @@ func (b *bench) outage() error {
 			if err := errors.Join(err, load.Wait()); err != nil {
 				return err
 			}
-			if err := s.settleAndCheck(w); err != nil {
-				return err
-			}
 			// The first part of the normal time warms the broker up.
 			before, during := between(timings, normal/3, normal), between(timings, normal, normal+down)
 			draining := between(timings, normal+down, drainedAt)
 			if len(before) == 0 || len(during) == 0 || len(draining) == 0 {
 				return errors.New("too few requests for a percentile: raise --scale")
 			}
-			work := fmt.Sprintf("Kafka down for %s s at %s events/s: ", figure(down.Seconds()), figure(float64(w.Events)/duration.Seconds()))
-			drained := "time to drain, s"
-			if drainedAt > duration {
-				drained = "time to drain, the last of it without load, s"
-			}
-			b.add(line{work + "ingest's p99, ms", sample{percentileMs(during, 99)}, "before", sample{percentileMs(before, 99)}, atMostTimes(2), ""},
-				line{work + "ingest's p99 from then until drained, ms", sample{percentileMs(draining, 99)}, "before", sample{percentileMs(before, 99)}, target{}, ""},
-				line{work: work + drained, figure: sample{drain.Seconds()}, target: atMost(60)})
-			return nil
+			f.rate, f.drain = append(f.rate, rate), append(f.drain, drain.Seconds())
+			f.before, f.during = append(f.before, percentileMs(before, 99)), append(f.during, percentileMs(during, 99))
+			f.draining = append(f.draining, percentileMs(draining, 99))
+			return s.settleAndCheck(w)
 		})
 	})
 }
