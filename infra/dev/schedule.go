@@ -23,6 +23,9 @@ func (s *server) schedule(ctx context.Context, start <-chan struct{}) {
 		s.tasks.Go(func() {
 			<-start
 			for wait := first; app.Pause(ctx, wait); wait = pause {
+				if name == app.Archive {
+					awaitCatchUp(ctx, s.status)
+				}
 				_, err := invoke(ctx, functions[name], []byte("{}"))
 				report(ctx, err)
 			}
