@@ -33,6 +33,14 @@ func startRedis(t *testing.T, args ...string) *servers.Redis {
 	return server
 }
 
+func startReplicated(t *testing.T) (primary, replica *servers.Redis) {
+	primary = startRedis(t, "--repl-diskless-sync-delay", "0")
+	host, port, _ := net.SplitHostPort(primary.Addr)
+	replica = startRedis(t, "--replicaof", host, port)
+	eventually(t, func() bool { return strings.Contains(info(t, primary), "state=online") })
+	return primary, replica
+}
+
 func eventually(t *testing.T, condition func() bool) {
 	t.Helper()
 	require.Eventually(t, condition, time.Minute, 20*time.Millisecond)
@@ -110,10 +118,7 @@ func TestUserWhoMayNotSendTransactionsGetsTheScript(t *testing.T) {
 }
 
 func TestReplicaFollowsLargeCommits(t *testing.T) {
-	primary := startRedis(t, "--repl-diskless-sync-delay", "0")
-	host, port, _ := net.SplitHostPort(primary.Addr)
-	replica := startRedis(t, "--replicaof", host, port)
-	eventually(t, func() bool { return strings.Contains(info(t, primary), "state=online") })
+	primary, replica := startReplicated(t)
 	f := setup(t, primary.URL)
 	f.loadCommitScript()
 	f.Create()
@@ -148,10 +153,7 @@ func TestCallsToAFrozenRedisEnd(t *testing.T) {
 }
 
 func TestAddWaitsForEveryReplicaEverSeen(t *testing.T) {
-	primary := startRedis(t, "--repl-diskless-sync-delay", "0")
-	host, port, _ := net.SplitHostPort(primary.Addr)
-	replica := startRedis(t, "--replicaof", host, port)
-	eventually(t, func() bool { return strings.Contains(info(t, primary), "state=online") })
+	primary, replica := startReplicated(t)
 	f := setup(t, primary.URL)
 	add := func() error { return f.store.Add(t.Context(), []engine.Parcel{{}}) }
 	eventually(t, func() bool { return add() == nil })
